@@ -93,27 +93,29 @@ func (b *batch) prepare() error {
 
 func (b *batch) commit() (again []*Job, err error) {
 	s := b.store
-	now, full := s.stamp(), s.capacity.full()
+	tx, full := &Tx{now: s.stamp()}, s.capacity.full()
 	builder := &txnBuilder{store: s, ctx: s.ctx, journals: map[string]*encoder{}}
 	var sent []bundle
 	bundling := s.committer.lostRaces.holds()
 	for _, u := range b.units {
-		var txn *pb.TxnRequest
-		if u.yielded = s.turns.mustYield(u); !u.yielded {
-			u.decide(now, full)
-			txn = builder.build(u)
-			if u.losses() > 0 {
-				txn.Failure = builder.takeTicket(u)
+		if u.yielded = s.turns.mustYield(u); u.yielded {
+			if queue := builder.takeTicket(u); queue != nil {
+				sent = append(sent, bundle{txn: &pb.TxnRequest{Success: queue}, units: []*unit{u}})
+			} else {
+				again = append(again, u.jobs...)
 			}
-		} else if queue := builder.takeTicket(u); queue != nil {
-			txn = &pb.TxnRequest{Success: queue}
-		} else {
-			again = append(again, u.jobs...)
 			continue
 		}
-		next := bundle{txn: txn, units: []*unit{u}, open: bundling && !u.yielded && u.losses() == 0 && len(builder.ops) <= maxFlatOps}
-		if len(sent) == 0 || !sent[len(sent)-1].absorb(next) {
-			sent = append(sent, next)
+		u.decide(tx, full)
+		builder.build(u)
+		lost := u.losses() > 0
+		open := bundling && !lost && len(builder.ops) <= maxFlatOps
+		if !open || len(sent) == 0 || !sent[len(sent)-1].hasRoom(builder) {
+			sent = append(sent, bundle{txn: new(pb.TxnRequest), open: open})
+		}
+		last := &sent[len(sent)-1]
+		if last.add(u, builder); lost {
+			last.txn.Failure = builder.takeTicket(u)
 		}
 	}
 	if builder.err != nil {
@@ -129,7 +131,7 @@ func (b *batch) commit() (again []*Job, err error) {
 	}
 	var witness []byte
 	for class, entry := range builder.journals {
-		witness = s.keys.journal(class, stampKey(now, s.replica))
+		witness = s.keys.journal(class, stampKey(tx.now, s.replica))
 		ops = append(ops, opPut(witness, *entry))
 	}
 	ops = append(ops, opGet(getPrefix(s.keys.turn(""))))
@@ -167,13 +169,14 @@ type bundle struct {
 	open  bool
 }
 
-func (b *bundle) absorb(next bundle) bool {
-	if !b.open || !next.open || len(b.txn.Compare)+len(next.txn.Compare) > maxFlatOps || len(b.txn.Success)+len(next.txn.Success) > maxFlatOps {
-		return false
-	}
-	b.txn.Compare, b.txn.Success = append(b.txn.Compare, next.txn.Compare...), append(b.txn.Success, next.txn.Success...)
-	b.units = append(b.units, next.units...)
-	return true
+func (b *bundle) hasRoom(built *txnBuilder) bool {
+	return b.open && len(b.txn.Compare)+len(built.guards) <= maxFlatOps && len(b.txn.Success)+len(built.ops) <= maxFlatOps
+}
+
+func (b *bundle) add(u *unit, built *txnBuilder) {
+	b.units = append(b.units, u)
+	b.txn.Compare = append(b.txn.Compare, built.guards...)
+	b.txn.Success = append(b.txn.Success, nest(built.ops, maxFlatOps)...)
 }
 
 // losses is how many races the unit's most unlucky job has lost.

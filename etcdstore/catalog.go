@@ -127,6 +127,7 @@ func (s *Store) replace(ctx context.Context, old *Catalog) error {
 		ranges[1].Kvs = nil // nothing is verified yet
 	} else if old != nil && old.meta.RestoredAt != next.meta.RestoredAt {
 		// A restored record goes on from an earlier point, so a row's number may come to mean another row.
+		s.records.Clear()
 		s.rows.Clear()
 		s.pages.Clear()
 	}

@@ -9,7 +9,7 @@ import (
 // A checkpoint is written once the rows after the last one pass either bound. It only shortens cold
 // reads, except after a deletion, when it carries the numbers that the purged rows no longer can.
 const (
-	maxTailRows  = 16
+	maxTailRows  = 32
 	maxTailBytes = 64 << 10
 )
 
@@ -18,7 +18,7 @@ func (r *Record) needsCheckpoint() bool {
 }
 
 func (r *Record) encode() []byte {
-	e := newEncoder(r.footprint() / 4)
+	e := newEncoder(64 + 192*len(r.fields))
 	e.int(r.Version)
 	e.bool(r.Exists)
 	e.int(r.DeletedAt)
@@ -33,7 +33,7 @@ func (r *Record) encode() []byte {
 		e.int(field.Fence)
 		e.int(field.firstVersion)
 		e.int(int64(field.digest))
-		e.positions(field.recent)
+		e.page(field.recent)
 		if e.bool(field.Claim != nil); field.Claim != nil {
 			putText(&e, field.Claim.Holder)
 			putText(&e, field.Claim.TokenHash)
@@ -53,34 +53,11 @@ func (d *decoder) checkpoint(ref api.RecordRef) *Record {
 	r := &Record{Ref: ref, Version: d.int(), Exists: d.bool(), DeletedAt: d.int(), born: d.int(), seq: d.int(), first: d.int(), lastWrite: d.int()}
 	r.fields = make([]*Field, d.count())
 	for i := range r.fields {
-		field := &Field{Name: d.string(), Counter: d.int(), Fence: d.int(), firstVersion: d.int(), digest: uint64(d.int()), recent: d.positions()}
+		field := &Field{Name: d.string(), Counter: d.int(), Fence: d.int(), firstVersion: d.int(), digest: uint64(d.int()), recent: d.page()}
 		if d.bool() {
 			field.Claim = &Claim{Holder: api.Identity(d.string()), TokenHash: d.string(), TTL: time.Duration(d.int()) * time.Second}
 		}
 		r.fields[i] = field
 	}
 	return r
-}
-
-// positions writes each number as the step from the one before, which is small.
-func (e *encoder) positions(positions []Position) {
-	e.int(int64(len(positions)))
-	var last Position
-	for _, at := range positions {
-		e.int(at.Version - last.Version)
-		e.int(at.RecordVersion - last.RecordVersion)
-		e.int(at.seq - last.seq)
-		e.int(int64(at.Size))
-		last = at
-	}
-}
-
-func (d *decoder) positions() []Position {
-	positions := make([]Position, d.count())
-	var last Position
-	for i := range positions {
-		last = Position{Version: last.Version + d.int(), RecordVersion: last.RecordVersion + d.int(), seq: last.seq + d.int(), Size: int(d.int())}
-		positions[i] = last
-	}
-	return positions
 }

@@ -217,7 +217,7 @@ func (c *committer) place(b *batch, job *Job, passedOver map[resource]bool) bool
 		}
 	}
 	if home == nil {
-		home = &unit{batch: b}
+		home = newUnit(b)
 		b.units = append(b.units, home)
 	} else if home.batch != b || home.guards+home.extraGuards(job) > MaxGuards {
 		return false

@@ -53,7 +53,7 @@ type guess struct {
 	records []*Record
 	guards  []*pb.Compare
 	// Values that have left the cache ride along, which spares the reader a second round trip.
-	rows []rowID
+	rows []RowRef
 	gets []*pb.RangeRequest
 }
 
@@ -90,10 +90,10 @@ func (g *guess) fill(s *Store, refs []api.RecordRef) bool {
 }
 
 func (g *guess) keepRows(s *Store, found []*pb.RangeResponse) {
-	for i, id := range g.rows {
+	for i, ref := range g.rows {
 		for _, kv := range found[i].Kvs {
 			if row, err := decodeRow(kv.Value); err == nil { // else whoever needs the row will report it
-				s.rows.Put(id, row)
+				s.rows.Put(ref, row)
 			}
 		}
 	}

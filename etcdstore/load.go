@@ -193,9 +193,7 @@ func (l *loader) advance(checkpoint, rows []*mvccpb.KeyValue) error {
 		if saved != nil && saved.seq == l.record.seq {
 			l.record.tailRows, l.record.tailBytes = 0, 0
 		}
-		if id := (rowID{l.record.Ref, l.record.born, l.record.seq}); row.applied() {
-			l.store.rows.Put(id, row)
-		}
+		l.store.rows.folded(rowID{l.record.Ref, l.record.born, l.record.seq}, row)
 	}
 	return nil
 }

@@ -9,17 +9,31 @@ import (
 
 // A packed record with a few fields takes about 100 bytes, and a packed row 130 more than its value.
 const (
-	recentRecordBytes, packedRecordBytes = 4 << 20, 32 << 20
-	recentRowBytes, packedRowBytes       = 12 << 20, 64 << 20
+	recentRecordBytes, packedRecordBytes = 8 << 20, 32 << 20
+	recentRowBytes, packedRowBytes       = 10 << 20, 64 << 20
 )
 
-func newRecordCache(keys keyspace) *cache.Tiered[api.RecordRef, *Record] {
-	recent := cache.NewSized[api.RecordRef](recentRecordBytes, (*Record).footprint)
-	return cache.NewTiered(recent, packedRecordBytes, cache.Packing[api.RecordRef, *Record]{Key: keys.listing, Pack: (*Record).pack, Unpack: unpackRecord})
+// newRecordCache hands the rows that a record carries over to rows, when it has to pack the record.
+func newRecordCache(keys keyspace, rows rowCache) *cache.Tiered[api.RecordRef, *Record] {
+	return cache.NewTiered(cache.NewSized[api.RecordRef](recentRecordBytes, (*Record).footprint), packedRecordBytes, cache.Packing[api.RecordRef, *Record]{
+		Key: keys.listing,
+		Pack: func(record *Record) []byte {
+			for _, field := range record.fields {
+				if field.row != nil {
+					rows.Put(record.At(field.Latest()), field.row)
+				}
+			}
+			return record.pack()
+		},
+		Unpack: unpackRecord,
+	})
 }
 
-func newRowCache(keys keyspace) *cache.Tiered[rowID, *Row] {
-	return cache.NewTiered(cache.NewSized[rowID](recentRowBytes, (*Row).footprint), packedRowBytes, cache.Packing[rowID, *Row]{
+// rowCache holds the rows that no record carries.
+type rowCache struct{ *cache.Tiered[rowID, *Row] }
+
+func newRowCache(keys keyspace) rowCache {
+	return rowCache{cache.NewTiered(cache.NewSized[rowID](recentRowBytes, (*Row).footprint), packedRowBytes, cache.Packing[rowID, *Row]{
 		Key: func(id rowID) []byte {
 			key := encoder(keys.row(id.record, id.seq))
 			key.int(id.born)
@@ -27,7 +41,23 @@ func newRowCache(keys keyspace) *cache.Tiered[rowID, *Row] {
 		},
 		Pack:   (*Row).encode,
 		Unpack: func(_ rowID, data []byte) (*Row, error) { return decodeRow(data) },
-	})
+	})}
+}
+
+func (c rowCache) Get(ref RowRef) (*Row, bool) {
+	if ref.row != nil {
+		return ref.row, true
+	}
+	return c.Tiered.Get(ref.rowID)
+}
+
+func (c rowCache) Put(ref RowRef, row *Row) { c.Tiered.Put(ref.rowID, row) }
+
+// folded keeps a row that its record has just taken in, if a read may want it and the record does not carry it.
+func (c rowCache) folded(id rowID, row *Row) {
+	if row.applied() && !row.carried() {
+		c.Tiered.Put(id, row)
+	}
 }
 
 // pack is the record's checkpoint, and then what a replica has learnt besides. It is never stored.

@@ -1,7 +1,9 @@
 package etcdstore
 
 import (
+	"bytes"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -19,6 +21,9 @@ func TestAPackedRecordComesBackWhole(t *testing.T) {
 		record.fold(row)
 	}
 	record.anchor, record.doubt = 77, 2
+	for _, field := range record.fields {
+		field.row = nil // the cache of rows takes it
+	}
 	claim := record.Field("held").Claim
 	claim.Held, claim.revision, claim.ExpiresAt = true, 70, time.Now().Round(0).UTC()
 
@@ -30,21 +35,37 @@ func TestAPackedRecordComesBackWhole(t *testing.T) {
 func TestRecordsAndRowsOutliveTheirTimeInTheHeap(t *testing.T) {
 	s := replica(t, embedForTest(t))
 	ref := api.RecordRef{Class: "c", ID: "r"}
-	commitAll(t, s, jobOn(s, ref, func(tx *Tx) { tx.Append(ref, appliedRow(api.OpSet, "f", "1")) }))
+	rows := []*Row{appliedRow(api.OpSet, "carried", "1"), appliedRow(api.OpSet, "large", strings.Repeat("1", smallRowBytes)), appliedRow(api.OpAppend, "log", "1")}
+	commitAll(t, s, jobOn(s, ref, func(tx *Tx) {
+		for _, row := range rows {
+			tx.Append(ref, row)
+		}
+	}))
 	record := must(current(s).Record(ref))
-	id := record.At(record.Field("f").Latest())
-	row := must(s.Rows(t.Context(), id))[0]
 
-	s.records.Put(api.RecordRef{}, &Record{fields: []*Field{{recent: make([]Position, recentRecordBytes/positionBytes)}}})
-	s.rows.Put(rowID{}, &Row{HistoryRow: api.HistoryRow{Value: make(api.JSON, recentRowBytes)}})
-	if got, _ := s.records.Get(ref); got == record || !reflect.DeepEqual(got, record) {
-		t.Errorf("got the record %+v, want a copy of %+v", got, record)
+	s.records.Put(api.RecordRef{}, &Record{fields: []*Field{{recent: page{steps: make([]byte, recentRecordBytes)}}}})
+	s.rows.Put(RowRef{}, &Row{HistoryRow: api.HistoryRow{Value: make(api.JSON, recentRowBytes)}})
+	unpacked, _ := s.records.Get(ref)
+	if unpacked == record || !bytes.Equal(unpacked.pack(), record.pack()) {
+		t.Fatalf("got the record %+v, want a copy of %+v", unpacked, record)
 	}
-	if got, _ := s.rows.Get(id); got == row || !reflect.DeepEqual(got, row) {
-		t.Errorf("got the row %+v, want a copy of %+v", got, row)
+	for _, row := range rows {
+		at := unpacked.At(unpacked.Field(row.Field).Latest())
+		if got, _ := s.rows.Get(at); got == row || !reflect.DeepEqual(got, row) {
+			t.Errorf("got the row %+v, want a copy of %+v", got, row)
+		}
+		at.born++
+		if _, found := s.rows.Get(at); found {
+			t.Errorf("a later record of that name got the row of %s", row.Field)
+		}
 	}
-	id.born++
-	if _, found := s.rows.Get(id); found {
-		t.Error("a later record of that name got the row")
+}
+
+func TestARecordIsChargedForTheRowsThatItCarries(t *testing.T) {
+	record := emptyRecord(api.RecordRef{Class: "c", ID: "r"})
+	row := appliedRow(api.OpSet, "f", strings.Repeat("1", smallRowBytes/2))
+	row.Version = 1
+	if record.fold(row); record.Field("f").Latest().row != row || record.footprint() < len(row.Value) {
+		t.Errorf("a record of %d bytes carries %v", record.footprint(), record.Field("f").Latest().row)
 	}
 }

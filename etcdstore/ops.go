@@ -34,8 +34,15 @@ func opGet(get *pb.RangeRequest) *pb.RequestOp {
 
 func opPut(key, value []byte) *pb.RequestOp { return opPutLeased(key, value, 0) }
 
+// opPutLeased and unchanged make their messages in one allocation, since every write needs them.
 func opPutLeased(key, value []byte, lease int64) *pb.RequestOp {
-	return &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: value, Lease: lease}}}
+	parts := &struct {
+		op      pb.RequestOp
+		request pb.RequestOp_RequestPut
+		put     pb.PutRequest
+	}{put: pb.PutRequest{Key: key, Value: value, Lease: lease}}
+	parts.op.Request, parts.request.RequestPut = &parts.request, &parts.put
+	return &parts.op
 }
 
 func opDelete(key []byte) *pb.RequestOp { return opDeleteRange(key, nil) }
@@ -50,17 +57,22 @@ func opTxn(txn *pb.TxnRequest) *pb.RequestOp {
 
 // unchanged holds if the key was last written at the revision. Revision 0 means that it is absent.
 func unchanged(key []byte, revision int64) *pb.Compare {
-	return &pb.Compare{Key: key, Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: revision}}
+	parts := &struct {
+		compare pb.Compare
+		target  pb.Compare_ModRevision
+	}{pb.Compare{Key: key, Target: pb.Compare_MOD}, pb.Compare_ModRevision{ModRevision: revision}}
+	parts.compare.TargetUnion = &parts.target
+	return &parts.compare
 }
 
-// nest wraps ops in transactions of fanOut each, if there are more than flat of them.
+// nest wraps ops in transactions of fanOut each, if there are more than flat of them. Those do not share the slice.
 func nest(ops []*pb.RequestOp, flat int) []*pb.RequestOp {
 	if len(ops) <= flat {
 		return ops
 	}
 	var groups []*pb.RequestOp
 	for group := range slices.Chunk(ops, fanOut) {
-		groups = append(groups, opTxn(&pb.TxnRequest{Success: group}))
+		groups = append(groups, opTxn(&pb.TxnRequest{Success: slices.Clone(group)}))
 	}
 	return groups
 }

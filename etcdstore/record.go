@@ -8,8 +8,8 @@ import (
 	"kslate.dev/kslate/api"
 )
 
-// Record is the fold of a record's log: all that a write needs to know, and no value. It never changes
-// once built, so goroutines share it freely.
+// Record is the fold of a record's log: all that a write needs to know. It never changes once built, so
+// goroutines share it freely.
 type Record struct {
 	Ref     api.RecordRef
 	Version int64 // the record_version, which outlives a deletion
@@ -38,9 +38,10 @@ type Field struct {
 	Fence   int64 // the last fence given out, likewise
 	Claim   *Claim
 
-	firstVersion int64      // since the last deletion
-	recent       []Position // the versions on the last page, which is not stored yet; none if unwritten
-	digest       uint64     // of its index entry, or 0 if it has none
+	firstVersion int64  // since the last deletion
+	recent       page   // the last, which is not stored yet; empty if the field is unwritten
+	row          *Row   // of the current version, if it is carried and this replica has seen it
+	digest       uint64 // of its index entry, or 0 if it has none
 }
 
 // Claim is a claim that was not released. It has lapsed unless Held.
@@ -55,19 +56,7 @@ type Claim struct {
 	extend   time.Duration // the TTL that this transaction gives the lease key
 }
 
-// Position says where one version of a field is in the log.
-type Position struct {
-	Version       int64
-	RecordVersion int64
-	Size          int // of the row: see Row.Size
-	seq           int64
-}
-
-const (
-	positionBytes   = 32
-	versionsPerPage = 32
-	maxDoubt        = 6
-)
+const maxDoubt = 6
 
 var unwritten = &Field{}
 
@@ -92,17 +81,16 @@ func (r *Record) Fields() []*Field { return r.fields }
 func (r *Record) HasHistory() bool { return r.seq >= r.first }
 
 // Version is the field's current version, or 0 if it is unwritten.
-func (f *Field) Version() int64 { return f.Latest().Version }
+func (f *Field) Version() int64 { return f.recent.last.Version }
 
 // FirstVersion is the oldest version that the field still has, or 0 if it is unwritten.
 func (f *Field) FirstVersion() int64 { return f.firstVersion }
 
 // Latest is the position of the current version, or the zero Position if the field is unwritten.
 func (f *Field) Latest() Position {
-	if len(f.recent) == 0 {
-		return Position{}
-	}
-	return f.recent[len(f.recent)-1]
+	at := f.recent.last
+	at.row = f.row
+	return at
 }
 
 // Held reports whether someone holds the field's lease.
@@ -152,27 +140,29 @@ func (r *Record) fold(row *Row) {
 }
 
 func (f *Field) fold(row *Row, at Position) {
-	if len(f.recent) == 0 {
+	if f.recent.count == 0 {
 		f.firstVersion = at.Version
 	} else if f.pageIsFull() {
-		f.recent = nil
+		f.recent = page{}
 	}
-	f.recent = slices.Concat(f.recent, []Position{at}) // a copy: the older state still holds the original
-	f.Counter, f.digest, f.Claim = at.Version, row.Digest, nil
+	f.recent, f.Counter, f.digest, f.Claim, f.row = f.recent.with(at), at.Version, row.Digest, nil, nil
+	if row.carried() {
+		f.row = row
+	}
 	if row.Op == api.OpClaim {
 		f.Fence = row.Fence
 		f.Claim = &Claim{Holder: row.Author, TokenHash: row.TokenHash, TTL: row.TTL}
 	}
 }
 
-func (f *Field) pageIsFull() bool { return len(f.recent) > 0 && f.Counter%versionsPerPage == 0 }
-
-func pageOf(version int64) int64 { return (version - 1) / versionsPerPage }
+func (f *Field) pageIsFull() bool { return f.recent.count > 0 && f.Counter%versionsPerPage == 0 }
 
 func (r *Record) footprint() int {
 	size := 336
 	for _, field := range r.fields {
-		size += 120 + len(field.recent)*positionBytes
+		if size += 160 + cap(field.recent.steps); field.row != nil {
+			size += field.row.footprint()
+		}
 	}
 	return size
 }

@@ -39,6 +39,10 @@ type rowID struct {
 
 func (r *Row) applied() bool { return r.kind == historyRow && r.Outcome == api.Applied }
 
+// carried reports whether the record holds on to the row while that is its field's latest, so that neither a set nor
+// a get has to visit the cache of rows. A log's entries are read many at a time, so those stay in the cache.
+func (r *Row) carried() bool { return r.Op != api.OpAppend && r.footprint() <= smallRowBytes }
+
 // Size is no less than what the row takes as JSON, in any of the shapes that replies give it.
 func (r *Row) Size() int {
 	size := 352 + 2*len(r.Field) + len(r.Value) + len(r.Invocation) + quotedSize(r.Evidence) + quotedSize(string(r.Author))

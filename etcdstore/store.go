@@ -57,8 +57,8 @@ type Store struct {
 	backups   atomic.Int64 // in progress
 
 	records   *cache.Tiered[api.RecordRef, *Record]
-	rows      *cache.Tiered[rowID, *Row]
-	pages     *cache.Sized[pageID, []Position]
+	rows      rowCache
+	pages     *cache.Sized[pageID, page]
 	marks     *cache.Sized[string, []string]
 	surveying sync.Mutex
 
@@ -78,6 +78,7 @@ type Store struct {
 // holds data in a newer format.
 func Open(ctx context.Context, backend *Backend, options Options) (*Store, error) {
 	keys := newKeyspace(options.Prefix)
+	rows := newRowCache(keys)
 	s := &Store{
 		backend: backend,
 		keys:    keys,
@@ -86,9 +87,9 @@ func Open(ctx context.Context, backend *Backend, options Options) (*Store, error
 		metrics: newMetrics(options.Registry),
 		now:     options.Now,
 		replica: rand.Uint32(),
-		records: newRecordCache(keys),
-		rows:    newRowCache(keys),
-		pages:   cache.NewSized[pageID](4<<20, func(page []Position) int { return 256 + len(page)*positionBytes }),
+		records: newRecordCache(keys, rows),
+		rows:    rows,
+		pages:   cache.NewSized[pageID](4<<20, page.footprint),
 		marks:   cache.NewSized[string](8<<20, marksFootprint),
 	}
 	if s.now == nil {

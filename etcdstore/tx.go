@@ -10,6 +10,7 @@ import (
 // Tx is a job's view of the records that it named, as left by the jobs before it in the same transaction.
 // What a job does through it happens atomically, and only if all that it saw was true.
 type Tx struct {
+	now  time.Time
 	unit *unit
 	job  *Job
 	mark savepoint
@@ -43,7 +44,7 @@ func (tx *Tx) Rollback() {
 }
 
 // Now is the time of the transaction.
-func (tx *Tx) Now() time.Time { return tx.unit.now }
+func (tx *Tx) Now() time.Time { return tx.now }
 
 // Record returns one of the job's records. To judge by one of its leases, call Lease.
 func (tx *Tx) Record(ref api.RecordRef) *Record { return tx.unit.slot(ref).current }
@@ -68,14 +69,14 @@ func (tx *Tx) Append(ref api.RecordRef, row *Row) {
 	u := tx.unit
 	slot := u.slot(ref)
 	record := slot.current.clone()
-	row.At = u.now
+	row.At = tx.now
 	added := addedRow{row: row}
 	if field := record.Field(row.Field); row.applied() {
 		row.Version, row.RecordVersion = field.Counter+1, record.Version+1
 		if field.pageIsFull() {
 			u.pages = append(u.pages, addedPage{record.pageID(row.Field, pageOf(field.Counter)), field.recent})
 		}
-		if row.Op != api.OpAppend {
+		if row.Op != api.OpAppend && field.row == nil {
 			added.replaces = field.Latest().seq
 		}
 	}

@@ -1,11 +1,6 @@
 package etcdstore
 
 import (
-	"context"
-	"time"
-
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-
 	"kslate.dev/kslate/api"
 )
 
@@ -18,13 +13,23 @@ type unit struct {
 	receipts []*receipt
 	guards   int // at most
 
-	now   time.Time
 	rows  []addedRow
 	pages []addedPage
 	acts  []api.AuditRow
 
 	yielded bool    // to a writer on another replica that has waited longer
 	ticket  *ticket // taken if the unit loses or yields
+
+	// Most units are one write, and need no more room than this.
+	firstJob  [1]*Job
+	firstSlot [1]slot
+	firstRow  [1]addedRow
+}
+
+func newUnit(b *batch) *unit {
+	u := &unit{batch: b}
+	u.jobs, u.slots, u.rows = u.firstJob[:0], u.firstSlot[:0], u.firstRow[:0]
+	return u
 }
 
 // slot is one record of a unit.
@@ -45,12 +50,12 @@ type receipt struct {
 type addedRow struct {
 	id       rowID
 	row      *Row
-	replaces int64 // the row of the value that it overwrites
+	replaces int64 // the row of the value that it overwrites, if that may be in the cache
 }
 
 type addedPage struct {
-	id        pageID
-	positions []Position
+	id   pageID
+	page page
 }
 
 func (u *unit) slot(ref api.RecordRef) *slot {
@@ -98,9 +103,8 @@ func (u *unit) add(job *Job) {
 }
 
 // decide runs the jobs. In a full store, those that would add to it are refused.
-func (u *unit) decide(now time.Time, full bool) {
-	u.now = now
-	tx := &Tx{unit: u}
+func (u *unit) decide(tx *Tx, full bool) {
+	tx.unit = u
 	for _, job := range u.jobs {
 		tx.begin(job)
 		job.Err = nil
@@ -111,141 +115,6 @@ func (u *unit) decide(now time.Time, full bool) {
 	}
 }
 
-// txnBuilder turns decided units into etcd operations.
-type txnBuilder struct {
-	store           *Store
-	ctx             context.Context
-	journals        map[string]*encoder // by class
-	checkpointBytes int
-	ops             []*pb.RequestOp // of the unit at hand
-	err             error
-}
-
-// Checkpoints can wait for a later write, so they may take only this much of a transaction.
-const maxCheckpointBytes = 256 << 10
-
-func (b *txnBuilder) build(u *unit) *pb.TxnRequest {
-	keys := b.store.keys
-	txn := &pb.TxnRequest{Compare: make([]*pb.Compare, 0, len(u.slots)+len(u.receipts))}
-	b.ops = make([]*pb.RequestOp, 0, len(u.rows)+len(u.receipts))
-	for _, added := range u.rows {
-		b.put(keys.row(added.id.record, added.id.seq), added.row.encode())
-	}
-	for _, page := range u.pages {
-		b.put(keys.page(page.id), encodePage(page.positions))
-	}
-	for _, act := range u.acts {
-		b.ops = append(b.ops, b.store.putAudit(act))
-	}
-	for i := range u.slots {
-		slot := &u.slots[i]
-		txn.Compare = append(txn.Compare, keys.stillLast(slot.base))
-		for _, field := range slot.leases {
-			txn.Compare = append(txn.Compare, keys.stillHeld(slot.ref, slot.base.Field(field)))
-		}
-		if slot.current != slot.base {
-			b.changeFields(slot.base, slot.current)
-		}
-		if slot.current.seq != slot.base.seq {
-			b.changeRecord(slot.base, slot.current)
-		}
-	}
-	for _, receipt := range u.receipts {
-		key := keys.receipt(receipt.key)
-		txn.Compare = append(txn.Compare, unchanged(key, receipt.revision))
-		if receipt.writer != nil {
-			b.putLeased(key, receipt.value, receiptTerm)
-		}
-	}
-	for _, held := range u.tickets() {
-		b.ops = append(b.ops, opDelete(held.key))
-	}
-	txn.Success = nest(b.ops, maxFlatOps)
-	return txn
-}
-
-// stillLast holds if the record's last row is in place and none follows it. One compare covers both
-// keys: a following row would have a later revision, and an empty range counts as revision 0.
-func (k keyspace) stillLast(record *Record) *pb.Compare {
-	guard := unchanged(k.row(record.Ref, record.seq), record.anchor)
-	guard.RangeEnd = k.row(record.Ref, record.seq+2)
-	return guard
-}
-
-// stillHeld holds if a held lease has neither lapsed nor been renewed.
-func (k keyspace) stillHeld(record api.RecordRef, lease *Field) *pb.Compare {
-	return unchanged(k.lease(record, lease.Name), lease.Claim.revision)
-}
-
-// changeFields keeps index entries and lease keys in step with the fields.
-func (b *txnBuilder) changeFields(before, after *Record) {
-	keys, ref := b.store.keys, after.Ref
-	for _, field := range after.fields {
-		old := before.Field(field.Name)
-		if old.digest != field.digest {
-			if old.digest != 0 {
-				b.ops = append(b.ops, opDelete(keys.index(ref, field.Name, old.digest)))
-			}
-			if field.digest != 0 {
-				b.put(keys.index(ref, field.Name, field.digest), nil)
-			}
-		}
-		if field.Held() && field.Claim.revision == 0 {
-			expiry := newEncoder(10)
-			expiry.int(field.Claim.ExpiresAt.UnixNano())
-			b.putLeased(keys.lease(ref, field.Name), expiry, claimTerm(field.Claim.extend))
-		} else if old.Held() && !field.Held() {
-			b.ops = append(b.ops, opDelete(keys.lease(ref, field.Name)))
-		}
-	}
-}
-
-// changeRecord writes what follows from new rows: the listing, the checkpoint and the journal.
-func (b *txnBuilder) changeRecord(before, after *Record) {
-	keys, ref := b.store.keys, after.Ref
-	deleted := after.first != before.first
-	if after.Exists && !before.Exists {
-		b.put(keys.listing(ref), nil)
-		if before.seq > 0 {
-			b.ops = append(b.ops, opDelete(keys.grave(ref)))
-		}
-	} else if !after.Exists {
-		b.put(keys.grave(ref), nil)
-		if before.Exists {
-			b.ops = append(b.ops, opDelete(keys.listing(ref)))
-		}
-	}
-	if deleted {
-		b.put(keys.purge(ref), encodeTombstone(after.first-1))
-	}
-	if deleted || after.needsCheckpoint() && b.checkpointBytes < maxCheckpointBytes {
-		after.tailRows, after.tailBytes = 0, 0
-		checkpoint := after.encode()
-		b.checkpointBytes += len(checkpoint)
-		b.put(keys.row(ref, 0), checkpoint)
-	}
-	if b.journals[ref.Class] == nil {
-		b.journals[ref.Class] = new(newEncoder(256))
-	}
-	// After a deletion the run is empty, and only wakes those who wait.
-	first := max(before.seq+1, after.first)
-	b.journals[ref.Class].run(run{record: ref, first: first, count: after.seq - first + 1})
-}
-
-func (b *txnBuilder) put(key, value []byte) { b.ops = append(b.ops, opPut(key, value)) }
-
-func (b *txnBuilder) putLeased(key, value []byte, term leaseTerm) {
-	b.ops = append(b.ops, b.leased(key, value, term))
-}
-
-func (b *txnBuilder) leased(key, value []byte, term leaseTerm) *pb.RequestOp {
-	var lease int64
-	if b.err == nil {
-		lease, b.err = b.store.lease(b.ctx, term)
-	}
-	return opPutLeased(key, value, lease)
-}
-
 // settle remembers what the unit wrote at the revision.
 func (u *unit) settle(s *Store, revision int64) {
 	for _, added := range u.rows {
@@ -254,12 +123,10 @@ func (u *unit) settle(s *Store, revision int64) {
 		if added.replaces != 0 {
 			s.rows.Remove(rowID{added.id.record, added.id.born, added.replaces})
 		}
-		if added.row.applied() {
-			s.rows.Put(added.id, added.row)
-		}
+		s.rows.folded(added.id, added.row)
 	}
-	for _, page := range u.pages {
-		s.pages.Put(page.id, page.positions)
+	for _, added := range u.pages {
+		s.pages.Put(added.id, added.page)
 	}
 	for _, slot := range u.slots {
 		if slot.current == slot.base {

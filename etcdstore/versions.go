@@ -56,13 +56,16 @@ func (s *Store) Positions(ctx context.Context, spans ...Span) ([][]Position, err
 			continue
 		}
 		field := span.Record.Field(span.Field)
+		found[i] = make([]Position, 0, span.To-span.From+1)
 		for number := pageOf(span.From); number <= pageOf(span.To); number++ {
 			page := field.recent
 			if number < pageOf(field.Counter) {
 				page, pages = pages[0], pages[1:]
 			}
-			base := page[0].Version
-			found[i] = append(found[i], page[max(span.From-base, 0):min(span.To-base+1, int64(len(page)))]...)
+			found[i] = page.appendSpan(found[i], span.From, span.To)
+		}
+		if span.To == field.Version() {
+			found[i][len(found[i])-1] = field.Latest() // which may carry its row
 		}
 	}
 	return found, nil
@@ -95,27 +98,20 @@ func (s *Store) PositionAt(ctx context.Context, record *Record, field string, re
 	return best, nil
 }
 
-func encodePage(page []Position) []byte {
-	e := newEncoder(8 * len(page))
-	e.positions(page)
-	return e
-}
-
-func decodePage(data []byte) ([]Position, error) {
-	d := newDecoder(data)
-	page := d.positions()
-	return page, d.finish()
-}
-
 // RowRef names the row at a position.
-type RowRef = rowID
+type RowRef struct {
+	rowID
+	row *Row // if it is at hand
+}
 
 // At names the record's row at the position.
-func (r *Record) At(position Position) RowRef { return rowID{r.Ref, r.born, position.seq} }
+func (r *Record) At(position Position) RowRef {
+	return RowRef{rowID{r.Ref, r.born, position.seq}, position.row}
+}
 
 // Rows reads the rows. They are shared: do not change them.
 func (s *Store) Rows(ctx context.Context, refs ...RowRef) ([]*Row, error) {
-	return readThrough(ctx, s, refs, s.rows, func(id rowID) []byte { return s.keys.row(id.record, id.seq) }, decodeRow)
+	return readThrough(ctx, s, refs, s.rows, func(ref RowRef) []byte { return s.keys.row(ref.record, ref.seq) }, decodeRow)
 }
 
 // immutableCache holds values that never change, so a hit needs no proof.
