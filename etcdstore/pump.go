@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,6 +18,7 @@ type pump struct {
 	// step runs one transaction, and reports false if the queue had nothing for it.
 	step                   func() bool
 	wake, backlog, crowded chan struct{}
+	busy                   atomic.Bool
 }
 
 func newPump(step func() bool) *pump {
@@ -26,7 +28,9 @@ func newPump(step func() bool) *pump {
 // queued says that there is work, and whether it is enough for a transaction of its own.
 func (p *pump) queued(plenty bool) {
 	signal(p.wake)
-	signal(p.backlog)
+	if plenty || p.busy.Load() { // a lone caller wakes one goroutine, not two
+		signal(p.backlog)
+	}
 	if plenty {
 		signal(p.crowded)
 	}
@@ -39,8 +43,10 @@ func (p *pump) run(ctx context.Context) {
 	spare.Go(func() { p.help(ctx) })
 	for received(ctx, p.wake) {
 		runtime.Gosched() // let requests that are ready to run join the transaction
+		p.busy.Store(true)
 		for ctx.Err() == nil && p.step() {
 		}
+		p.busy.Store(false)
 	}
 }
 
