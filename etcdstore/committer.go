@@ -16,7 +16,13 @@ const (
 	maxQueuedJobs  = 16 << 10
 	maxQueuedBytes = 64 << 20
 	bytesPerRecord = 1 << 10 // for its keys, guard and row header
+
+	// Lone writes are worth waiting for, since more keep coming. A caller who sends many at once has waited already.
+	plentyOfJobs, plentyAtOnce = 96, 32
 )
+
+// A write passes through etcd's parser, log and store in turn, and it takes several transactions to keep them all busy.
+var writePace = pace{width: 4, patience: 10 * time.Millisecond}
 
 // ReceiptKey names the receipt of one idempotent request.
 type ReceiptKey string
@@ -115,7 +121,7 @@ func (j *Job) resources() iter.Seq2[resource, bool] {
 
 func newCommitter(s *Store) *committer {
 	c := &committer{store: s, inUse: map[resource]*usage{}}
-	c.pump = newPump(c.step)
+	c.pump = newPump(writePace, c.step)
 	s.tasks.Go(func() {
 		c.pump.run(s.ctx)
 		c.close()
@@ -137,7 +143,7 @@ func (c *committer) submit(jobs []*Job) {
 		c.queuedBytes += job.size()
 	}
 	c.queue = append(c.queue, jobs...)
-	c.pump.queued(len(c.queue) >= maxBatchJobs/4 || c.queuedBytes >= maxBatchBytes/4)
+	c.pump.queued(len(jobs) >= plentyAtOnce || len(c.queue) >= plentyOfJobs || c.queuedBytes >= maxBatchBytes/4)
 }
 
 func (c *committer) step() bool {

@@ -12,7 +12,7 @@ import (
 // pumpOf runs each function that is submitted as a transaction of its own.
 func pumpOf(t *testing.T) (submit func(plenty bool, transaction func())) {
 	queue := make(chan func(), 1000)
-	p := newPump(func() bool {
+	p := newPump(writePace, func() bool {
 		select {
 		case transaction := <-queue:
 			transaction()
@@ -44,7 +44,19 @@ func TestASlowTransactionHoldsUpNoOther(t *testing.T) {
 	}
 }
 
-func TestAPumpRunsEverythingAndAtMostTwoAtOnce(t *testing.T) {
+func TestALongQueueFillsThePump(t *testing.T) {
+	submit, started := pumpOf(t), make(chan struct{})
+	for n := range writePace.width {
+		submit(true, func() { started <- struct{}{}; <-t.Context().Done() })
+		select {
+		case <-started:
+		case <-time.After(time.Minute):
+			t.Fatalf("only %d transactions are in flight", n)
+		}
+	}
+}
+
+func TestAPumpRunsEverythingAndNoMoreAtOnceThanItsWidth(t *testing.T) {
 	submit := pumpOf(t)
 	var inFlight atomic.Int32
 	var callers sync.WaitGroup
@@ -54,7 +66,7 @@ func TestAPumpRunsEverythingAndAtMostTwoAtOnce(t *testing.T) {
 			for range 100 {
 				takes := time.Duration(random.IntN(100)) * time.Microsecond
 				submit(random.IntN(4) == 0, func() {
-					if n := inFlight.Add(1); n > 2 {
+					if n := inFlight.Add(1); int(n) > writePace.width {
 						t.Errorf("%d transactions are in flight", n)
 					}
 					time.Sleep(takes)
@@ -72,7 +84,7 @@ func TestAStoppedPumpStartsNothing(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
 	for range 100 { // a select picks at random between the end and the work
-		p := newPump(func() bool { t.Error("a transaction started"); return false })
+		p := newPump(writePace, func() bool { t.Error("a transaction started"); return false })
 		p.queued(true)
 		p.run(ctx)
 	}

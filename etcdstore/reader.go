@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
@@ -15,6 +16,8 @@ const (
 	maxQueuedReads = 16 << 10
 	plentyOfGets   = 64
 )
+
+var readPace = pace{width: 2, patience: 5 * time.Millisecond}
 
 // reader groups concurrent reads. Each group is one transaction, started after all of its reads arrived,
 // so that each read is as linearizable as it would be alone.
@@ -48,7 +51,7 @@ type readResult struct {
 
 func newReader(s *Store) *reader {
 	r := &reader{store: s}
-	r.pump = newPump(r.step)
+	r.pump = newPump(readPace, r.step)
 	s.tasks.Go(func() {
 		r.pump.run(s.ctx)
 		r.close()

@@ -133,6 +133,7 @@ func newTransport(config *tls.Config) *http.Transport {
 		HTTP2:                 &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
 		MaxIdleConnsPerHost:   1024, // each call that waits has a connection of its own
 		IdleConnTimeout:       50 * time.Second,
+		WriteBufferSize:       32 << 10, // a batch leaves in one system call, and wakes the gateway once
 		DisableCompression:    true,
 		ExpectContinueTimeout: 5 * time.Second,
 	}
