@@ -10,7 +10,25 @@ import (
 // overGoClient has all the goroutines share one client with its defaults.
 func overGoClient(_ *trial, f *fleet, _ int) (caller, error) { return goCaller{f.client}, nil }
 
+// goCaller is also a session, which calls the client as directly as etcdSession calls etcd's.
 type goCaller struct{ *client.Client }
+
+func (c goCaller) write(ctx context.Context, r *record) (int64, error) {
+	reply, err := c.Write(ctx, r.set())
+	if err != nil {
+		return 0, err
+	}
+	return reply.Version, nil
+}
+
+func (c goCaller) read(ctx context.Context, id string) (int64, []byte, error) {
+	reply, err := c.Get(ctx, api.GetRequest{Record: inClass(id)})
+	if err != nil {
+		return 0, nil, err
+	}
+	field := reply.Fields["value"]
+	return field.Version, unquoted(field.Value), nil
+}
 
 func (c goCaller) call(ctx context.Context, request, reply any) error {
 	switch r := request.(type) {
