@@ -67,6 +67,7 @@ func connect(ctx context.Context, etcd External) (*Backend, error) {
 			grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 			// Fixed windows spare each reply the ping with which gRPC sizes them.
 			grpc.WithInitialWindowSize(8 << 20), grpc.WithInitialConnWindowSize(16 << 20),
+			grpc.WithWriteBufferSize(256 << 10), // most transactions then leave in one system call
 		},
 	}
 	// Logging in hides why a connection failed behind a time-out, so connect without it first.

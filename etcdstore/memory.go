@@ -9,8 +9,8 @@ import (
 
 // A packed record with a few fields takes about 100 bytes, and a packed row 130 more than its value.
 const (
-	recentRecordBytes, packedRecordBytes = 8 << 20, 32 << 20
-	recentRowBytes, packedRowBytes       = 10 << 20, 64 << 20
+	recentRecordBytes, packedRecordBytes = 6 << 20, 32 << 20
+	recentRowBytes, packedRowBytes       = 12 << 20, 64 << 20
 )
 
 // newRecordCache hands the rows that a record carries over to rows, when it has to pack the record.
