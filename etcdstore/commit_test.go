@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -154,5 +155,41 @@ func TestAJobWhoseCallerHasGoneIsNotApplied(t *testing.T) {
 	job := appendTo(s, ref)
 	if s.Commit(gone, job); !errors.Is(job.Err, api.Unavailable) || must(current(s).Record(ref)).HasHistory() {
 		t.Errorf("the job ended with %v; want UNAVAILABLE and nothing written", job.Err)
+	}
+}
+
+func TestJobsThatShareARecordRunInTheOrderOfTheirArrival(t *testing.T) {
+	t.Parallel()
+	s, random := replica(t, embedForTest(t)), rand.New(rand.NewPCG(1, 0))
+	var done sync.WaitGroup
+	versions := map[api.RecordRef]int64{}
+	for n := range 600 {
+		job := &Job{Catalog: s.Catalog(), ctx: t.Context(), queued: time.Now().Add(time.Hour), done: &done}
+		var want []int64
+		for _, id := range random.Perm(12)[:1+random.IntN(2)] {
+			ref := api.RecordRef{Class: "c", ID: fmt.Sprint(id)}
+			job.Writes, want = append(job.Writes, ref), append(want, versions[ref])
+			versions[ref]++
+		}
+		job.Decide = func(tx *Tx) {
+			for i, ref := range job.Writes {
+				if got := tx.Record(ref).Version; got != want[i] {
+					t.Errorf("job %d found %s at version %d, want %d", n, ref, got, want[i])
+				}
+				tx.Append(ref, appliedRow(api.OpAppend, "log", "1"))
+			}
+		}
+		done.Add(1)
+		s.committer.submit([]*Job{job})
+		if random.IntN(3) == 0 {
+			s.committer.pump.queued(true) // so that batches overlap
+			time.Sleep(time.Duration(random.IntN(200)) * time.Microsecond)
+		}
+	}
+	done.Wait()
+	for ref, want := range versions {
+		if got := must(current(s).Record(ref)).Version; got != want {
+			t.Errorf("%s is at version %d, want %d", ref, got, want)
+		}
 	}
 }

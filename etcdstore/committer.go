@@ -100,6 +100,10 @@ type committer struct {
 	queuedBytes int
 	inUse       map[resource]*usage // by batches in flight
 	closed      bool
+	// The first stuck jobs of the queue must wait until a batch ends. They keep their place before later jobs that
+	// share one of the awaited resources.
+	stuck, stuckBytes int
+	awaited           map[resource]bool
 }
 
 // resource is a record or, with no class, a receipt.
@@ -120,7 +124,7 @@ func (j *Job) resources() iter.Seq2[resource, bool] {
 }
 
 func newCommitter(s *Store) *committer {
-	c := &committer{store: s, inUse: map[resource]*usage{}}
+	c := &committer{store: s, inUse: map[resource]*usage{}, awaited: map[resource]bool{}}
 	c.pump = newPump(writePace, c.step)
 	s.tasks.Go(func() {
 		c.pump.run(s.ctx)
@@ -143,7 +147,7 @@ func (c *committer) submit(jobs []*Job) {
 		c.queuedBytes += job.size()
 	}
 	c.queue = append(c.queue, jobs...)
-	c.pump.queued(len(jobs) >= plentyAtOnce || len(c.queue) >= plentyOfJobs || c.queuedBytes >= maxBatchBytes/4)
+	c.pump.queued(len(jobs) >= plentyAtOnce || len(c.queue)-c.stuck >= plentyOfJobs || c.queuedBytes-c.stuckBytes >= maxBatchBytes/4)
 }
 
 func (c *committer) step() bool {
@@ -158,7 +162,7 @@ func (c *committer) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	failJobs(c.queue, errStopping)
-	c.queue, c.closed = nil, true
+	c.queue, c.stuck, c.closed = nil, 0, true
 }
 
 func failJobs(jobs []*Job, refusal func() *api.Error) {
@@ -172,15 +176,14 @@ func failJobs(jobs []*Job, refusal func() *api.Error) {
 func (c *committer) take() *batch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.queue) == 0 {
+	if len(c.queue) == c.stuck {
 		return nil
 	}
 	b := &batch{store: c.store, catalog: c.store.Catalog()}
-	var passedOver map[resource]bool // a job that must wait keeps its place before later ones that share a resource
-	waiting, now := c.queue[:0], time.Now()
-	for i, job := range c.queue {
+	waiting, fresh, now := c.queue[:c.stuck], c.queue[c.stuck:], time.Now()
+	for i, job := range fresh {
 		if !b.hasRoom(job) {
-			waiting = append(waiting, c.queue[i:]...)
+			waiting = append(waiting, fresh[i:]...)
 			c.pump.queued(true)
 			break
 		}
@@ -189,14 +192,11 @@ func (c *committer) take() *batch {
 			job.finish(ErrRestart)
 		case job.ctx.Err() != nil || now.Sub(job.queued) > maxQueueTime:
 			job.finish(unavailable("the write timed out in the queue"))
-		case !c.place(b, job, passedOver):
-			if passedOver == nil {
-				passedOver = map[resource]bool{}
-			}
+		case !c.place(b, job):
 			for used := range job.resources() {
-				passedOver[used] = true
+				c.awaited[used] = true
 			}
-			waiting = append(waiting, job)
+			waiting, c.stuck, c.stuckBytes = append(waiting, job), c.stuck+1, c.stuckBytes+job.size()
 			continue
 		}
 		c.queuedBytes -= job.size()
@@ -209,10 +209,10 @@ func (c *committer) take() *batch {
 }
 
 // place puts the job in the one unit of the batch that it conflicts with, or in a new one.
-func (c *committer) place(b *batch, job *Job, passedOver map[resource]bool) bool {
+func (c *committer) place(b *batch, job *Job) bool {
 	var home *unit
 	for used, writes := range job.resources() {
-		if passedOver[used] {
+		if c.awaited[used] {
 			return false
 		}
 		if use := c.inUse[used]; use != nil && (writes || use.writes) {
@@ -264,5 +264,6 @@ func (c *committer) release(b *batch, again []*Job) {
 	for _, job := range again {
 		c.queuedBytes += job.size()
 	}
-	c.queue = slices.Insert(c.queue, 0, again...)
+	c.queue, c.stuck, c.stuckBytes = slices.Insert(c.queue, 0, again...), 0, 0
+	clear(c.awaited)
 }

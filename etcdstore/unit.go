@@ -123,7 +123,10 @@ func (u *unit) settle(s *Store, revision int64) {
 		if added.replaces != 0 {
 			s.rows.Remove(rowID{added.id.record, added.id.born, added.replaces})
 		}
-		s.rows.folded(added.id, added.row)
+		// A burst of entries to one log must not flush the cache, and a get shows only the last few.
+		if row := added.row; row.Op != api.OpAppend || row.Version+api.LogTailLength > u.slot(added.id.record).current.Field(row.Field).Counter {
+			s.rows.folded(added.id, row)
+		}
 	}
 	for _, added := range u.pages {
 		s.pages.Put(added.id, added.page)

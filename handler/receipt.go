@@ -88,6 +88,9 @@ func (c *call) findRetries(changes []*change) (again []*change) {
 			overtaken, spans = append(overtaken, ch), append(spans, etcdstore.Span{Record: ch.records[plan.Target.Record], Field: plan.Target.Field, From: next, To: next})
 		}
 	}
+	if len(overtaken) == 0 {
+		return nil
+	}
 	rows, err := c.rowsAt(spans)
 	for i, ch := range overtaken {
 		switch w := ch.plans[0].Write; {
