@@ -50,7 +50,8 @@ func (c *Sized[K, V]) Put(key K, value V) {
 	}
 	size := c.size(value)
 	c.room += entry.size - size
-	for *entry = (sized[V]{value, size}); c.room < 0; {
+	*entry = sized[V]{value, size}
+	for c.room < 0 {
 		key, oldest, _ := c.entries.RemoveOldest()
 		c.evicted(key, oldest.value)
 	}

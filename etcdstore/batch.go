@@ -114,7 +114,8 @@ func (b *batch) commit() (again []*Job, err error) {
 			sent = append(sent, bundle{txn: new(pb.TxnRequest), open: open})
 		}
 		last := &sent[len(sent)-1]
-		if last.add(u, builder); lost {
+		last.add(u, builder)
+		if lost {
 			last.txn.Failure = builder.takeTicket(u)
 		}
 	}

@@ -54,6 +54,9 @@ func (d *decoder) checkpoint(ref api.RecordRef) *Record {
 	r.fields = make([]*Field, d.count())
 	for i := range r.fields {
 		field := &Field{Name: d.string(), Counter: d.int(), Fence: d.int(), firstVersion: d.int(), digest: uint64(d.int()), recent: d.page()}
+		if field.recent.count > 0 && field.Version() != field.Counter {
+			d.broken = true
+		}
 		if d.bool() {
 			field.Claim = &Claim{Holder: api.Identity(d.string()), TokenHash: d.string(), TTL: time.Duration(d.int()) * time.Second}
 		}

@@ -193,3 +193,26 @@ func TestJobsThatShareARecordRunInTheOrderOfTheirArrival(t *testing.T) {
 		}
 	}
 }
+
+func TestAWaitingJobWhoseCallerHasGoneHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	s, slow, other := replica(t, embedForTest(t)), api.RecordRef{Class: "c", ID: "slow"}, api.RecordRef{Class: "c", ID: "other"}
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	started, resume := make(chan struct{}), make(chan struct{})
+	defer close(resume)
+	callers.Go(func() { commitAll(t, s, jobOn(s, slow, func(*Tx) { close(started); <-resume })) })
+	<-started
+
+	ctx, leave := context.WithCancel(t.Context())
+	callers.Go(func() { s.Commit(ctx, &Job{Catalog: s.Catalog(), Writes: []api.RecordRef{slow, other}}) })
+	eventually(t, "the job on both records waits", func() bool {
+		s.committer.mu.Lock()
+		defer s.committer.mu.Unlock()
+		return s.committer.stuck == 1
+	})
+	leave()
+	var written atomic.Bool
+	callers.Go(func() { commitAll(t, s, appendTo(s, other)); written.Store(true) })
+	eventually(t, "the other record is written", written.Load)
+}

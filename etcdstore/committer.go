@@ -104,6 +104,7 @@ type committer struct {
 	// share one of the awaited resources.
 	stuck, stuckBytes int
 	awaited           map[resource]bool
+	reviewed          time.Time // when they were last looked at
 }
 
 // resource is a record or, with no class, a receipt.
@@ -162,7 +163,8 @@ func (c *committer) close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	failJobs(c.queue, errStopping)
-	c.queue, c.stuck, c.closed = nil, 0, true
+	c.queue, c.closed = nil, true
+	c.unstick()
 }
 
 func failJobs(jobs []*Job, refusal func() *api.Error) {
@@ -176,11 +178,16 @@ func failJobs(jobs []*Job, refusal func() *api.Error) {
 func (c *committer) take() *batch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	now := time.Now()
+	if c.stuck == 0 || now.Sub(c.reviewed) >= writePace.patience { // some may have been given up since
+		c.unstick()
+		c.reviewed = now
+	}
 	if len(c.queue) == c.stuck {
 		return nil
 	}
 	b := &batch{store: c.store, catalog: c.store.Catalog()}
-	waiting, fresh, now := c.queue[:c.stuck], c.queue[c.stuck:], time.Now()
+	waiting, fresh := c.queue[:c.stuck], c.queue[c.stuck:]
 	for i, job := range fresh {
 		if !b.hasRoom(job) {
 			waiting = append(waiting, fresh[i:]...)
@@ -264,6 +271,11 @@ func (c *committer) release(b *batch, again []*Job) {
 	for _, job := range again {
 		c.queuedBytes += job.size()
 	}
-	c.queue, c.stuck, c.stuckBytes = slices.Insert(c.queue, 0, again...), 0, 0
+	c.queue = slices.Insert(c.queue, 0, again...)
+	c.unstick()
+}
+
+func (c *committer) unstick() {
+	c.stuck, c.stuckBytes = 0, 0
 	clear(c.awaited)
 }

@@ -13,6 +13,8 @@ import (
 const (
 	// A cold read asks for this many rows along with the checkpoint, which settles a young record at once.
 	coldRows = 4
+	// A guess that is behind asks for this many. They may be large, and in vain if the checkpoint is further on.
+	catchUpRows = 16
 	// unknownAnchor marks a state that came from a checkpoint, until a probe finds its last row's revision.
 	unknownAnchor = -1
 )
@@ -56,7 +58,8 @@ type loader struct {
 	store  *Store
 	guess  *Record // nil if the record is cold
 	record *Record
-	wants  want // in the next round
+	wants  want  // in the next round
+	window int64 // how many rows the last round asked for
 	leases *pb.RangeResponse
 }
 
@@ -80,12 +83,14 @@ func (s *Store) newLoader(ref api.RecordRef) loader {
 	return loader{store: s, guess: guess, record: guess, wants: wantProbe}
 }
 
-// window is how many rows one round asks for.
-func (l *loader) window() int64 {
-	if l.record.seq == 0 {
+func (l *loader) nextWindow() int64 {
+	switch {
+	case l.record.seq == 0:
 		return coldRows
+	case l.record.anchor == unknownAnchor:
+		return maxTailRows
 	}
-	return maxTailRows
+	return catchUpRows
 }
 
 func (l *loader) needsLeases() bool {
@@ -109,7 +114,8 @@ func (l *loader) ask(gets []*pb.RangeRequest) []*pb.RangeRequest {
 		if seq == 0 {
 			from = 0 // the checkpoint too
 		}
-		gets = append(gets, getRange(keys.row(ref, from), keys.row(ref, seq+1+l.window())))
+		l.window = l.nextWindow()
+		gets = append(gets, getRange(keys.row(ref, from), keys.row(ref, seq+1+l.window)))
 	}
 	return gets
 }
@@ -179,7 +185,7 @@ func (l *loader) advance(checkpoint, rows []*mvccpb.KeyValue) error {
 	if len(rows) == 0 {
 		return nil
 	}
-	if int64(len(rows)) == l.window() {
+	if int64(len(rows)) == l.window {
 		l.wants = wantRows
 	}
 	l.record = l.record.clone()
@@ -193,7 +199,9 @@ func (l *loader) advance(checkpoint, rows []*mvccpb.KeyValue) error {
 		if saved != nil && saved.seq == l.record.seq {
 			l.record.tailRows, l.record.tailBytes = 0, 0
 		}
-		l.store.rows.folded(rowID{l.record.Ref, l.record.born, l.record.seq}, row)
+		if row.applied() {
+			l.store.rows.Put(l.record.At(Position{seq: l.record.seq}), row)
+		}
 	}
 	return nil
 }

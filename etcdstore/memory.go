@@ -29,7 +29,7 @@ func newRecordCache(keys keyspace, rows rowCache) *cache.Tiered[api.RecordRef, *
 	})
 }
 
-// rowCache holds the rows that no record carries.
+// rowCache finds a row in the reference to it, if its record carried it, and else in memory.
 type rowCache struct{ *cache.Tiered[rowID, *Row] }
 
 func newRowCache(keys keyspace) rowCache {
@@ -52,13 +52,6 @@ func (c rowCache) Get(ref RowRef) (*Row, bool) {
 }
 
 func (c rowCache) Put(ref RowRef, row *Row) { c.Tiered.Put(ref.rowID, row) }
-
-// folded keeps a row that its record has just taken in, if a read may want it and the record does not carry it.
-func (c rowCache) folded(id rowID, row *Row) {
-	if row.applied() && !row.carried() {
-		c.Tiered.Put(id, row)
-	}
-}
 
 // pack is the record's checkpoint, and then what a replica has learnt besides. It is never stored.
 func (r *Record) pack() []byte {

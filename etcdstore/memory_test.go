@@ -21,9 +21,6 @@ func TestAPackedRecordComesBackWhole(t *testing.T) {
 		record.fold(row)
 	}
 	record.anchor, record.doubt = 77, 2
-	for _, field := range record.fields {
-		field.row = nil // the cache of rows takes it
-	}
 	claim := record.Field("held").Claim
 	claim.Held, claim.revision, claim.ExpiresAt = true, 70, time.Now().Round(0).UTC()
 
@@ -61,11 +58,21 @@ func TestRecordsAndRowsOutliveTheirTimeInTheHeap(t *testing.T) {
 	}
 }
 
-func TestARecordIsChargedForTheRowsThatItCarries(t *testing.T) {
-	record := emptyRecord(api.RecordRef{Class: "c", ID: "r"})
+func TestOnlyTheWriterCarriesARowAndIsChargedForIt(t *testing.T) {
+	backend, ref := embedForTest(t), api.RecordRef{Class: "c", ID: "r"}
+	writer, reader := replica(t, backend), replica(t, backend)
 	row := appliedRow(api.OpSet, "f", strings.Repeat("1", smallRowBytes/2))
-	row.Version = 1
-	if record.fold(row); record.Field("f").Latest().row != row || record.footprint() < len(row.Value) {
-		t.Errorf("a record of %d bytes carries %v", record.footprint(), record.Field("f").Latest().row)
+	commitAll(t, writer, jobOn(writer, ref, func(tx *Tx) { tx.Append(ref, row) }))
+	if record := must(current(writer).Record(ref)); record.Field("f").Latest().row != row || record.footprint() < len(row.Value) {
+		t.Errorf("the writer's record of %d bytes carries %v", record.footprint(), record.Field("f").Latest().row)
+	}
+	if record := must(current(reader).Record(ref)); record.Field("f").Latest().row != nil {
+		t.Error("a record that was loaded carries its row")
+	}
+
+	commitAll(t, reader, jobOn(reader, ref, func(tx *Tx) { tx.Append(ref, appliedRow(api.OpSet, "f", "2")) }))
+	record := must(current(writer).Record(ref))
+	if got := must(writer.Rows(t.Context(), record.At(record.Field("f").Latest())))[0]; string(got.Value) != "2" {
+		t.Errorf("the first writer reads %.10s after another's write; want 2", got.Value)
 	}
 }

@@ -65,7 +65,8 @@ func unchanged(key []byte, revision int64) *pb.Compare {
 	return &parts.compare
 }
 
-// nest wraps ops in transactions of fanOut each, if there are more than flat of them. Those do not share the slice.
+// nest wraps ops in transactions of fanOut each, if there are more than flat of them. Each has a copy of its
+// part, so that the caller may use the slice again.
 func nest(ops []*pb.RequestOp, flat int) []*pb.RequestOp {
 	if len(ops) <= flat {
 		return ops

@@ -55,6 +55,9 @@ func (p page) encode() []byte {
 func decodePage(data []byte) (page, error) {
 	d := newDecoder(data)
 	p := d.page()
+	if p.count == 0 || p.last.Version%versionsPerPage != 0 { // only a full page is stored by itself
+		d.broken = true
+	}
 	return p, d.finish()
 }
 

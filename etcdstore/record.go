@@ -40,7 +40,7 @@ type Field struct {
 
 	firstVersion int64  // since the last deletion
 	recent       page   // the last, which is not stored yet; empty if the field is unwritten
-	row          *Row   // of the current version, if it is carried and this replica has seen it
+	row          *Row   // of the current version, if this replica wrote it: see Row.carried
 	digest       uint64 // of its index entry, or 0 if it has none
 }
 
@@ -146,9 +146,6 @@ func (f *Field) fold(row *Row, at Position) {
 		f.recent = page{}
 	}
 	f.recent, f.Counter, f.digest, f.Claim, f.row = f.recent.with(at), at.Version, row.Digest, nil, nil
-	if row.carried() {
-		f.row = row
-	}
 	if row.Op == api.OpClaim {
 		f.Fence = row.Fence
 		f.Claim = &Claim{Holder: row.Author, TokenHash: row.TokenHash, TTL: row.TTL}
@@ -160,7 +157,8 @@ func (f *Field) pageIsFull() bool { return f.recent.count > 0 && f.Counter%versi
 func (r *Record) footprint() int {
 	size := 336
 	for _, field := range r.fields {
-		if size += 160 + cap(field.recent.steps); field.row != nil {
+		size += 160 + cap(field.recent.steps)
+		if field.row != nil {
 			size += field.row.footprint()
 		}
 	}

@@ -39,9 +39,12 @@ type rowID struct {
 
 func (r *Row) applied() bool { return r.kind == historyRow && r.Outcome == api.Applied }
 
-// carried reports whether the record holds on to the row while that is its field's latest, so that neither a set nor
-// a get has to visit the cache of rows. A log's entries are read many at a time, so those stay in the cache.
-func (r *Row) carried() bool { return r.Op != api.OpAppend && r.footprint() <= smallRowBytes }
+// carried reports whether the record that writes the row holds on to it while it is its field's latest, so that
+// neither a set nor a get has to visit the cache of rows. A log's entries are read many at a time, so those go to the
+// cache. So do all rows that are loaded, or a request for many cold records would hold all of their values.
+func (r *Row) carried() bool {
+	return r.applied() && r.Op != api.OpAppend && r.footprint() <= smallRowBytes
+}
 
 // Size is no less than what the row takes as JSON, in any of the shapes that replies give it.
 func (r *Row) Size() int {

@@ -81,6 +81,9 @@ func (tx *Tx) Append(ref api.RecordRef, row *Row) {
 		}
 	}
 	record.fold(row)
+	if row.carried() {
+		record.Field(row.Field).row = row
+	}
 	added.id = rowID{ref, record.born, record.seq}
 	u.rows = append(u.rows, added)
 	slot.current = record

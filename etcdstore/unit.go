@@ -115,6 +115,15 @@ func (u *unit) decide(tx *Tx, full bool) {
 	}
 }
 
+// isWorthCaching leaves out the entries of a log that a get no longer shows, so that a burst cannot flush the cache.
+func (u *unit) isWorthCaching(added addedRow) bool {
+	row := added.row
+	if !row.applied() || row.carried() {
+		return false
+	}
+	return row.Op != api.OpAppend || row.Version+api.LogTailLength > u.slot(added.id.record).current.Field(row.Field).Counter
+}
+
 // settle remembers what the unit wrote at the revision.
 func (u *unit) settle(s *Store, revision int64) {
 	for _, added := range u.rows {
@@ -123,9 +132,8 @@ func (u *unit) settle(s *Store, revision int64) {
 		if added.replaces != 0 {
 			s.rows.Remove(rowID{added.id.record, added.id.born, added.replaces})
 		}
-		// A burst of entries to one log must not flush the cache, and a get shows only the last few.
-		if row := added.row; row.Op != api.OpAppend || row.Version+api.LogTailLength > u.slot(added.id.record).current.Field(row.Field).Counter {
-			s.rows.folded(added.id, row)
+		if u.isWorthCaching(added) {
+			s.rows.Put(RowRef{rowID: added.id}, added.row)
 		}
 	}
 	for _, added := range u.pages {
