@@ -2,6 +2,9 @@ package cache
 
 import "github.com/VictoriaMetrics/fastcache"
 
+// PackLimit is the size, key included, from which a Tiered drops an entry rather than keep it packed.
+const PackLimit = 64 << 10
+
 // Packing is how a Tiered turns its entries into bytes and back.
 type Packing[K, V any] struct {
 	Key    func(K) []byte
@@ -13,7 +16,7 @@ type Packing[K, V any] struct {
 // room, and the garbage collector does not walk them in every cycle. It is safe for concurrent use.
 type Tiered[K comparable, V any] struct {
 	recent  *Sized[K, V]
-	packed  *fastcache.Cache // a ring, which drops an entry of 64 KiB or more
+	packed  *fastcache.Cache // a ring
 	packing Packing[K, V]
 }
 

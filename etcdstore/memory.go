@@ -11,6 +11,8 @@ import (
 const (
 	recentRecordBytes, packedRecordBytes = 6 << 20, 32 << 20
 	recentRowBytes, packedRowBytes       = 12 << 20, 64 << 20
+	// Rows that are too large to pack have room of their own, where they cannot push the small ones out.
+	unpackableRowBytes = 32 << 20
 )
 
 // newRecordCache hands the rows that a record carries over to rows, when it has to pack the record.
@@ -30,10 +32,13 @@ func newRecordCache(keys keyspace, rows rowCache) *cache.Tiered[api.RecordRef, *
 }
 
 // rowCache finds a row in the reference to it, if its record carried it, and else in memory.
-type rowCache struct{ *cache.Tiered[rowID, *Row] }
+type rowCache struct {
+	packable   *cache.Tiered[rowID, *Row]
+	unpackable *cache.Sized[rowID, *Row]
+}
 
 func newRowCache(keys keyspace) rowCache {
-	return rowCache{cache.NewTiered(cache.NewSized[rowID](recentRowBytes, (*Row).footprint), packedRowBytes, cache.Packing[rowID, *Row]{
+	packable := cache.NewTiered(cache.NewSized[rowID](recentRowBytes, (*Row).footprint), packedRowBytes, cache.Packing[rowID, *Row]{
 		Key: func(id rowID) []byte {
 			key := encoder(keys.row(id.record, id.seq))
 			key.int(id.born)
@@ -41,17 +46,36 @@ func newRowCache(keys keyspace) rowCache {
 		},
 		Pack:   (*Row).encode,
 		Unpack: func(_ rowID, data []byte) (*Row, error) { return decodeRow(data) },
-	})}
+	})
+	return rowCache{packable, cache.NewSized[rowID](unpackableRowBytes, (*Row).footprint)}
 }
 
 func (c rowCache) Get(ref RowRef) (*Row, bool) {
 	if ref.row != nil {
 		return ref.row, true
+	} else if row, ok := c.packable.Get(ref.rowID); ok {
+		return row, true
 	}
-	return c.Tiered.Get(ref.rowID)
+	return c.unpackable.Get(ref.rowID)
 }
 
-func (c rowCache) Put(ref RowRef, row *Row) { c.Tiered.Put(ref.rowID, row) }
+func (c rowCache) Put(ref RowRef, row *Row) {
+	if row.footprint() < cache.PackLimit {
+		c.packable.Put(ref.rowID, row)
+	} else {
+		c.unpackable.Put(ref.rowID, row)
+	}
+}
+
+func (c rowCache) Remove(id rowID) {
+	c.packable.Remove(id)
+	c.unpackable.Remove(id)
+}
+
+func (c rowCache) Clear() {
+	c.packable.Clear()
+	c.unpackable.Clear()
+}
 
 // pack is the record's checkpoint, and then what a replica has learnt besides. It is never stored.
 func (r *Record) pack() []byte {

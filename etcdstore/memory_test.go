@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kslate.dev/kslate/api"
+	"kslate.dev/kslate/cache"
 )
 
 func TestAPackedRecordComesBackWhole(t *testing.T) {
@@ -41,7 +42,7 @@ func TestRecordsAndRowsOutliveTheirTimeInTheHeap(t *testing.T) {
 	record := must(current(s).Record(ref))
 
 	s.records.Put(api.RecordRef{}, &Record{fields: []*Field{{recent: page{steps: make([]byte, recentRecordBytes)}}}})
-	s.rows.Put(RowRef{}, &Row{HistoryRow: api.HistoryRow{Value: make(api.JSON, recentRowBytes)}})
+	s.rows.packable.Put(rowID{}, rowOfSize(recentRowBytes))
 	unpacked, _ := s.records.Get(ref)
 	if unpacked == record || !bytes.Equal(unpacked.pack(), record.pack()) {
 		t.Fatalf("got the record %+v, want a copy of %+v", unpacked, record)
@@ -55,6 +56,37 @@ func TestRecordsAndRowsOutliveTheirTimeInTheHeap(t *testing.T) {
 		if _, found := s.rows.Get(at); found {
 			t.Errorf("a later record of that name got the row of %s", row.Field)
 		}
+	}
+}
+
+func rowOfSize(bytes int) *Row { return &Row{HistoryRow: api.HistoryRow{Value: make(api.JSON, bytes)}} }
+
+func TestRowsTooLargeToPackHaveRoomOfTheirOwn(t *testing.T) {
+	rows := newRowCache(newKeyspace(""))
+	defer rows.Clear()
+	at := func(seq int) RowRef { return RowRef{rowID: rowID{seq: int64(seq)}} }
+	holds := func(seq int) bool { _, found := rows.Get(at(seq)); return found }
+	small, large := rowOfSize(10), rowOfSize(cache.PackLimit)
+	fit := unpackableRowBytes / large.footprint()
+	last := 2 * fit
+
+	rows.Put(at(0), small)
+	for seq := 1; seq <= last; seq++ {
+		rows.Put(at(seq), large)
+	}
+	if got, _ := rows.Get(at(0)); got != small {
+		t.Error("large rows pushed a small one out of the heap")
+	}
+	for seq := 1; seq <= last; seq++ {
+		if want := seq > last-fit; holds(seq) != want {
+			t.Fatalf("row %d of %d is held: %v; want the last %d", seq, last, !want, fit)
+		}
+	}
+	if rows.Remove(at(last).rowID); holds(last) {
+		t.Error("a row outlived its removal")
+	}
+	if rows.Clear(); holds(last - 1) {
+		t.Error("a row outlived the clearing")
 	}
 }
 
