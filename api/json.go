@@ -17,5 +17,7 @@ var encoding = json.JoinOptions(jsontext.PreserveRawStrings(true), json.Determin
 // Marshal encodes a request or reply the way that every interface does.
 func Marshal(v any) ([]byte, error) { return json.Marshal(v, encoding) }
 
-// MarshalWrite is Marshal into a writer.
-func MarshalWrite(w io.Writer, v any) error { return json.MarshalWrite(w, v, encoding) }
+// MarshalWrite is Marshal into a writer, with any further options.
+func MarshalWrite(w io.Writer, v any, options ...json.Options) error {
+	return json.MarshalWrite(w, v, append([]json.Options{encoding}, options...)...)
+}

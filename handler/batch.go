@@ -47,7 +47,7 @@ func (c *call) batch(request *api.BatchRequest) (*api.BatchReply, error) {
 	pending := make([]int, len(b.steps))
 	for i := range pending {
 		pending[i] = i
-		b.room -= refusalBytes(&b.steps[i])
+		b.room.setAside(refusalBytes(&b.steps[i]))
 	}
 	for len(pending) > 0 {
 		var writes, gets []int
@@ -63,12 +63,12 @@ func (c *call) batch(request *api.BatchRequest) (*api.BatchReply, error) {
 
 // refusalBytes is the part of a step's refusal that grows with the step and cannot be left out. Room is kept for
 // it before earlier steps can fill the reply with values.
-func refusalBytes(step *api.Step) budget {
+func refusalBytes(step *api.Step) int {
 	bytes := len(step.Record) + len(step.Field)
 	for premise := range step.BasedOn {
 		bytes += stubBytes + len(premise)
 	}
-	return budget(bytes)
+	return bytes
 }
 
 // nextRound picks the steps that can run now: for each record, its leading writes and the gets that follow them.

@@ -15,7 +15,7 @@ func (c *call) listClasses(*Nothing) (*api.ClassList, error) {
 	}
 	return judged(c, func() (*api.ClassList, error) {
 		list := &api.ClassList{}
-		c.room -= budget(stubBytes * len(c.classes.Catalog)) // each is at least named
+		c.room.setAside(stubBytes * len(c.classes.Catalog)) // each is at least named
 		for _, name := range slices.Sorted(maps.Keys(c.classes.Catalog)) {
 			if access, refusal := c.classes.Admit(c.caller, name, ""); refusal == nil {
 				list.Classes = append(list.Classes, c.fitView(access.View()))

@@ -84,12 +84,9 @@ func release(pool *semaphore.Weighted, held *int64) {
 
 func (c *call) reserveBody() error { return c.reserve(c.load.bodies, &c.share.body, c.BodyBytes) }
 
-// replyBytes is all that the reply's budget has been charged.
-func (c *call) replyBytes() int { return int(newBudget(c.MaxReplyBytes) - c.room) }
-
 // reserveReply makes room for the reply so far, and extra bytes.
 func (c *call) reserveReply(extra int) error {
-	return c.reserve(c.load.replies, &c.share.reply, c.replyBytes()+extra)
+	return c.reserve(c.load.replies, &c.share.reply, c.room.spent.Bytes+extra)
 }
 
 // rows reads rows once there is room for them, as reserveReply counts it.
@@ -101,7 +98,7 @@ func (c *call) rows(extra int, refs []etcdstore.RowRef) ([]*etcdstore.Row, error
 }
 
 // reserveScan makes room for a page whose size is known only once it has been read.
-func (c *call) reserveScan() error { return c.reserveReply(int(c.room)) }
+func (c *call) reserveScan() error { return c.reserveReply(c.room.left()) }
 
 func (c *call) unreserve() {
 	release(c.load.bodies, &c.share.body)

@@ -8,21 +8,35 @@ import (
 	"kslate.dev/kslate/etcdstore"
 )
 
-// budget is how many more bytes the reply may take.
-type budget int
+// ReplySize is roughly what a reply takes as JSON, or zero if it is of a kind that is always small.
+type ReplySize struct {
+	Bytes       int
+	LargestItem int // the bytes of its largest record, row or entry
+}
+
+// budget is the room in a reply.
+type budget struct {
+	limit int
+	spent ReplySize
+}
 
 // newBudget keeps a sixteenth back for the keys around the values.
 func newBudget(limit int) budget {
 	limit = cmp.Or(limit, api.MaxReplyBytes)
-	return budget(limit - limit/16)
+	return budget{limit: limit - limit/16}
 }
+
+func (b *budget) left() int { return b.limit - b.spent.Bytes }
+
+// setAside spends the bytes whether they are there or not.
+func (b *budget) setAside(bytes int) { b.spent.Bytes += bytes }
 
 // take spends the bytes if they are there.
 func (b *budget) take(bytes int) bool {
-	if bytes > int(*b) {
+	if bytes > b.left() {
 		return false
 	}
-	*b -= budget(bytes)
+	b.spent = ReplySize{b.spent.Bytes + bytes, max(b.spent.LargestItem, bytes)}
 	return true
 }
 

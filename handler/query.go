@@ -80,7 +80,7 @@ func (c *call) queryPage(readings []*reading, next string, page *pager) (*api.Qu
 	}
 	reply := &api.QueryPage{}
 	for i, r := range readings {
-		if i > 0 && r.size() > int(c.room) {
+		if i > 0 && r.size() > c.room.left() {
 			readings, next, reply.Truncated = readings[:i], r.record.Ref.ID, true
 			break
 		}

@@ -135,13 +135,13 @@ type call struct {
 
 // Do carries out an operation. The reply is a pointer to the operation's reply type.
 func (s *Service) Do(ctx context.Context, op *Operation, request Request) (reply any, refusal *api.Error) {
-	s.Serve(ctx, op, request, func(r any, _ int, e *api.Error) { reply, refusal = r, e })
+	s.Serve(ctx, op, request, func(r any, _ ReplySize, e *api.Error) { reply, refusal = r, e })
 	return reply, refusal
 }
 
 // Serve is Do for an adapter that can send the reply at once. The reply counts against the replica's memory until
-// send returns. size is roughly what it takes as JSON, or 0.
-func (s *Service) Serve(ctx context.Context, op *Operation, request Request, send func(reply any, size int, refusal *api.Error)) {
+// send returns.
+func (s *Service) Serve(ctx context.Context, op *Operation, request Request, send func(reply any, size ReplySize, refusal *api.Error)) {
 	c := &call{Service: s, Request: request, ctx: ctx, op: op, verified: time.Now(), room: newBudget(request.MaxReplyBytes)}
 	start := c.verified
 	var reply any
@@ -158,7 +158,7 @@ func (s *Service) Serve(ctx context.Context, op *Operation, request Request, sen
 	if !c.abandoned {
 		c.report(refusal, time.Since(start))
 	}
-	send(reply, c.replyBytes(), refusal)
+	send(reply, c.room.spent, refusal)
 }
 
 // admit makes the checks that come before the request is even read.

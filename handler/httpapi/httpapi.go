@@ -2,11 +2,9 @@
 package httpapi
 
 import (
-	"math"
 	"net/http"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,9 +14,6 @@ import (
 	"kslate.dev/kslate/authn"
 	"kslate.dev/kslate/handler"
 )
-
-// writeTimeout is how long a client may take to accept a reply, or the next part of a stream.
-const writeTimeout = 15 * time.Second
 
 // Handler routes requests to the Service. Any path that it does not know needs a credential too.
 type Handler struct {
@@ -65,7 +60,7 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, b *binding) {
 		size += bodyBytes
 		return err
 	}
-	h.service.Serve(r.Context(), b.op, request, func(reply any, replyBytes int, refusal *api.Error) {
+	h.service.Serve(r.Context(), b.op, request, func(reply any, replySize handler.ReplySize, refusal *api.Error) {
 		if stream, ok := reply.(*handler.Stream); ok {
 			sendEvents(w, stream)
 		} else if download, ok := reply.(*handler.Download); ok {
@@ -75,14 +70,14 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, b *binding) {
 		} else if refusal != nil {
 			Refuse(w, refusal)
 		} else {
-			respond(w, http.StatusOK, reply, replyBytes)
+			respond(w, http.StatusOK, reply, replySize)
 		}
 	})
 }
 
 // admit lets answer reply to a request that is no operation, once its caller is known.
 func (h *Handler) admit(w http.ResponseWriter, r *http.Request, answer func()) {
-	h.service.Serve(r.Context(), handler.Admission, newRequest(w, r), func(_ any, _ int, refusal *api.Error) {
+	h.service.Serve(r.Context(), handler.Admission, newRequest(w, r), func(_ any, _ handler.ReplySize, refusal *api.Error) {
 		if refusal != nil {
 			Refuse(w, refusal)
 		} else {
@@ -132,39 +127,4 @@ func RequestID(w http.ResponseWriter, r *http.Request) string {
 	id := handler.RequestID(r.Header["X-Request-Id"])
 	w.Header()["X-Request-Id"] = []string{id}
 	return id
-}
-
-// Refuse sends an error with its status and headers.
-func Refuse(w http.ResponseWriter, refusal *api.Error) {
-	if refusal.RetryAfter > 0 {
-		w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(refusal.RetryAfter.Seconds()))))
-	}
-	if refusal.Code == api.Unauthenticated {
-		w.Header().Set("WWW-Authenticate", "Bearer")
-	}
-	Respond(w, refusal.Code.Info().Status, refusal)
-}
-
-var jsonContentType, noStore = []string{"application/json"}, []string{"no-store"}
-
-// Respond sends a reply as JSON.
-func Respond(w http.ResponseWriter, status int, reply any) { respond(w, status, reply, 0) }
-
-func respond(w http.ResponseWriter, status int, reply any, likelyBytes int) {
-	buffer := getBuffer()
-	defer putBuffer(buffer)
-	buffer.Grow(likelyBytes + likelyBytes/4) // the encoder wants a quarter to spare
-	if err := api.MarshalWrite(buffer, reply); err != nil {
-		Refuse(w, api.Errorf(api.Internal, "the reply cannot be encoded: %q", err.Error()))
-		return
-	}
-	buffer.WriteByte('\n')
-	header := w.Header()
-	header["Content-Type"], header["Cache-Control"] = jsonContentType, noStore
-	if buffer.Len() > 1<<10 || status != http.StatusOK { // the server works out a short one's, unless it is flushed early
-		header["Content-Length"] = []string{strconv.Itoa(buffer.Len())}
-	}
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout)) // unsupported only by test recorders
-	w.WriteHeader(status)
-	_, _ = w.Write(buffer.Bytes()) // if the caller has gone, there is no one to tell
 }

@@ -87,7 +87,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // admit authenticates the request and counts it against the rate limit. It runs then, or else sends the refusal.
 func (h *Handler) admit(w http.ResponseWriter, r *http.Request, request *handler.Request, then func()) bool {
-	h.service.Serve(r.Context(), handler.Admission, *request, func(_ any, _ int, refusal *api.Error) {
+	h.service.Serve(r.Context(), handler.Admission, *request, func(_ any, _ handler.ReplySize, refusal *api.Error) {
 		if request.Admitted = refusal == nil; request.Admitted {
 			then()
 		} else {
