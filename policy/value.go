@@ -86,9 +86,9 @@ func parseDecimal(number string) decimal {
 	return decimal{negative, digits, exponent + int64(len(padded)-len(digits)-len(fraction))}
 }
 
-// depth is how deeply valid JSON nests objects and arrays.
+// depth is how deeply valid JSON nests objects and arrays, or 0 if it has too few of them to pass the limit.
 func depth(value api.JSON) (deepest int) {
-	if kind := value.Kind(); kind != '{' && kind != '[' {
+	if kind := value.Kind(); kind != '{' && kind != '[' || bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= api.MaxValueDepth {
 		return 0
 	}
 	for dec := jsontext.NewDecoder(bytes.NewBuffer(value)); ; deepest = max(deepest, dec.StackDepth()) {
