@@ -22,7 +22,7 @@ var (
 )
 
 // DecodeJSON reads a request body, which may be empty. A fault inside one step of a commit or batch is kept in
-// that step.
+// that step. Any other is an *api.Error, joined to the decoder's own.
 func DecodeJSON(body []byte, into any) error {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
 	if len(body) == 0 {
@@ -43,7 +43,7 @@ func DecodeJSON(body []byte, into any) error {
 		*request = api.CommitRequest{}
 		request.Writes, err = decodeSteps(body, "writes", request)
 	}
-	return orNil(describeFault(err))
+	return errors.Join(orNil(describeFault(err)), err)
 }
 
 // decodeSteps is the slow way, which decodes each step by itself and the rest of the body into envelope.

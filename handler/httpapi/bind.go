@@ -12,10 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"kslate.dev/kslate/api"
 	"kslate.dev/kslate/handler"
@@ -30,6 +27,7 @@ type binding struct {
 	path, query []handler.Key
 	body        []handler.Key
 	headers     []header
+	decodeBody  func(text []byte, into any) error // nil if the body has no keys
 }
 
 // header is a key that may also be sent as a header.
@@ -60,7 +58,21 @@ func newBinding(op *handler.Operation) *binding {
 			b.headers = append(b.headers, header{name, key})
 		}
 	}
+	switch {
+	case len(b.body) == 0:
+	case b.takesDocument():
+		b.decodeBody = b.keepDocument
+	case len(b.path) > 0:
+		b.decodeBody = newNarrowBody(op, b.path, b.body).decode
+	default:
+		b.decodeBody = handler.DecodeJSON
+	}
 	return b
+}
+
+func (b *binding) keepDocument(text []byte, into any) error {
+	reflect.ValueOf(into).Elem().FieldByIndex(b.body[0].Index).SetString(string(text))
+	return nil
 }
 
 func (b *binding) takesDocument() bool { return len(b.body) == 1 && b.body[0].Name == documentKey }
@@ -72,12 +84,12 @@ func (b *binding) decode(w http.ResponseWriter, r *http.Request, into any) (body
 	request := reflect.ValueOf(into).Elem()
 	if upload, ok := into.(*handler.Upload); ok {
 		upload.Body = transfer{w, r.Body}
-	} else if len(b.body) > 0 {
+	} else if b.decodeBody != nil {
 		body := getBuffer()
 		defer putBuffer(body)
 		if fault = ReadBody(w, r, body); fault == nil {
 			bodyBytes = body.Len()
-			fault = b.decodeBody(body, into)
+			fault = b.decodeBody(body.Bytes(), into)
 		}
 	}
 	for _, key := range b.path {
@@ -88,17 +100,6 @@ func (b *binding) decode(w http.ResponseWriter, r *http.Request, into any) (body
 		request.FieldByIndex(key.Index).SetString(strings.ToValidUTF8(text, "\ufffd"))
 	}
 	return bodyBytes, cmp.Or(fault, b.decodeQuery(r, request), b.decodeHeaders(r, request))
-}
-
-func (b *binding) decodeBody(body *bytes.Buffer, into any) error {
-	if b.takesDocument() {
-		reflect.ValueOf(into).Elem().FieldByIndex(b.body[0].Index).SetString(body.String())
-		return nil
-	}
-	if err := handler.DecodeJSON(body.Bytes(), into); err != nil || len(b.path) == 0 {
-		return err
-	}
-	return b.strayKey(body)
 }
 
 // BodyBytes is the most that ReadBody will read.
@@ -123,28 +124,6 @@ func ReadBody(w http.ResponseWriter, r *http.Request, into *bytes.Buffer) error 
 		return errors.New("the body was cut short or came too slowly")
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // or it would end a long wait
-	return nil
-}
-
-var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
-
-// strayKey finds a key that the request's type has but the route's body does not take, because it belongs to the path
-// or to another op. Decoding cannot tell one that holds a zero or null from one that is absent.
-func (b *binding) strayKey(body *bytes.Buffer) error {
-	body.Next(max(bytes.IndexByte(body.Bytes(), '{'), 0))
-	dec := decoders.Get().(*jsontext.Decoder)
-	defer decoders.Put(dec)
-	dec.Reset(body, jsontext.AllowDuplicateNames(true)) // repeats were refused already
-	for _, err := dec.ReadToken(); err == nil && dec.PeekKind() == '"'; err = dec.SkipValue() {
-		token, _ := dec.ReadToken() // the body is valid
-		name := token.String()
-		named := func(key handler.Key) bool { return key.Name == name }
-		if slices.ContainsFunc(b.path, named) {
-			return fmt.Errorf("the key %q belongs in the path, not the body", name)
-		} else if !slices.ContainsFunc(b.body, named) {
-			return fmt.Errorf("%s does not take the key %q", b.op.Name, name)
-		}
-	}
 	return nil
 }
 
