@@ -11,7 +11,7 @@ import (
 const (
 	recentRecordBytes, packedRecordBytes = 6 << 20, 32 << 20
 	recentRowBytes, packedRowBytes       = 12 << 20, 64 << 20
-	// Rows that are too large to pack have room of their own, where they cannot push the small ones out.
+	// Rows that may be too large to pack have room of their own, where they cannot push the small ones out.
 	unpackableRowBytes = 32 << 20
 )
 

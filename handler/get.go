@@ -133,6 +133,9 @@ func (c *call) readEntries(record *etcdstore.Record, name string, after int64, p
 		refs, after = append(refs, record.At(at)), at.Version
 	}
 	rows, err := c.rows(0, refs)
+	for _, row := range rows {
+		c.room.show(row.Value)
+	}
 	reply := &api.EntriesPage{Entries: entriesOf(rows), Truncated: page.truncated}
 	if after < field.Version() {
 		reply.NextCursor, err = page.next(strconv.FormatInt(after, 10), err)

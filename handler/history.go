@@ -54,6 +54,7 @@ func (h *historyPage) visit(record api.RecordRef, row *etcdstore.Row) bool {
 	if h.withRecord {
 		shown.Record = record.String()
 	}
+	h.room.show(shown.Value)
 	h.rows = append(h.rows, shown)
 	return true
 }

@@ -8,10 +8,13 @@ import (
 	"kslate.dev/kslate/etcdstore"
 )
 
+// LongValueBytes is the size from which a value is worth sending from where it is, with no parsing or copying.
+const LongValueBytes = 16 << 10
+
 // ReplySize is roughly what a reply takes as JSON, or zero if it is of a kind that is always small.
 type ReplySize struct {
-	Bytes       int
-	LargestItem int // the bytes of its largest record, row or entry
+	Bytes        int
+	InLongValues int // of those bytes
 }
 
 // budget is the room in a reply.
@@ -36,8 +39,15 @@ func (b *budget) take(bytes int) bool {
 	if bytes > b.left() {
 		return false
 	}
-	b.spent = ReplySize{b.spent.Bytes + bytes, max(b.spent.LargestItem, bytes)}
+	b.spent.Bytes += bytes
 	return true
+}
+
+// show notes a value that the reply has made room for.
+func (b *budget) show(value api.JSON) {
+	if len(value) >= LongValueBytes {
+		b.spent.InLongValues += len(value)
+	}
 }
 
 // pager fills one page.

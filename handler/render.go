@@ -140,6 +140,7 @@ func (c *call) fill(readings []*reading) error {
 			if err != nil {
 				return err
 			}
+			c.room.show(field.Value)
 			r.reply.Fields[r.fields[i].def.Name] = field
 		}
 	}

@@ -101,11 +101,13 @@ func sizeFault(w *api.Write) error {
 		{"invocation", len(w.Invocation), api.MaxInvocationBytes, "bytes (4 KiB)"},
 		{"idempotency_key", len(w.IdempotencyKey), api.MaxIdempotencyKeyBytes, "bytes"},
 		{"based_on", len(w.BasedOn), api.MaxPremises, "premises"},
-		{"the JSON", max(depth(w.Value), depth(w.Entry), depth(w.Invocation)), api.MaxValueDepth, "levels of depth"},
 	} {
 		if limit.size > limit.max {
 			return fmt.Errorf("%s is over the limit of %d %s", limit.what, limit.max, limit.unit)
 		}
+	}
+	if tooDeep(w.Value) || tooDeep(w.Entry) || tooDeep(w.Invocation) {
+		return fmt.Errorf("the JSON is over the limit of %d levels of depth", api.MaxValueDepth)
 	}
 	if limit := int64(api.MaxWait / time.Second); w.WaitSeconds > limit {
 		return fmt.Errorf("wait_seconds is over the limit of %d (5 min)", limit)

@@ -86,14 +86,17 @@ func parseDecimal(number string) decimal {
 	return decimal{negative, digits, exponent + int64(len(padded)-len(digits)-len(fraction))}
 }
 
-// depth is how deeply valid JSON nests objects and arrays, or 0 if it has too few of them to pass the limit.
-func depth(value api.JSON) (deepest int) {
-	if kind := value.Kind(); kind != '{' && kind != '[' || bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= api.MaxValueDepth {
-		return 0
+// tooDeep reports whether valid JSON nests objects and arrays past the limit.
+func tooDeep(value api.JSON) bool {
+	if kind := value.Kind(); kind != '{' && kind != '[' {
+		return false
+	} else if bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= api.MaxValueDepth {
+		return false // counting is far quicker than parsing
 	}
-	for dec := jsontext.NewDecoder(bytes.NewBuffer(value)); ; deepest = max(deepest, dec.StackDepth()) {
+	for dec := jsontext.NewDecoder(bytes.NewBuffer(value)); dec.StackDepth() <= api.MaxValueDepth; {
 		if _, err := dec.ReadToken(); err != nil {
-			return deepest
+			return false
 		}
 	}
+	return true
 }

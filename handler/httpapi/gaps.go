@@ -8,10 +8,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"kslate.dev/kslate/api"
+	"kslate.dev/kslate/handler"
 )
-
-// longValueBytes is the size from which a value takes longer to parse and copy than to send in a write of its own.
-const longValueBytes = 16 << 10
 
 // gap is a byte of a reply's JSON that stands in for a long value.
 type gap struct {
@@ -19,11 +17,11 @@ type gap struct {
 	value  api.JSON
 }
 
-// marshalWithGaps leaves the reply's long values out. They were checked and compacted when they were written, and the
-// encoder would do both again. It is slower for the rest of the reply.
+// marshalWithGaps leaves the reply's long values out. The encoder would check and compact them, which was done when
+// they were written; the store is trusted to have kept them so. The rest of the reply is encoded more slowly.
 func marshalWithGaps(w io.Writer, reply any) (gaps []gap, _ error) {
 	leaveOut := json.MarshalToFunc(func(enc *jsontext.Encoder, value *api.JSON) error {
-		if len(*value) < longValueBytes {
+		if len(*value) < handler.LongValueBytes {
 			return errors.ErrUnsupported // which hands it back to the encoder
 		}
 		err := enc.WriteToken(jsontext.Int(0))

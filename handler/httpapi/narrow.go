@@ -15,7 +15,7 @@ import (
 // narrowBody decodes the body of a route that has some keys in its path. The request's type also has those keys, and
 // those of other ops. Once decoded, one that held a zero or null would look absent, so the decoder must not know them.
 type narrowBody struct {
-	narrowed reflect.Type               // the request's struct, but for the tags of the strays
+	narrowed reflect.Type               // a pointer to the request's struct, but for the tags of the strays
 	strays   map[jsontext.Pointer]error // what to say of each
 }
 
@@ -34,12 +34,12 @@ func newNarrowBody(op *handler.Operation, inPath, inBody []handler.Key) *narrowB
 		}
 		fields[key.Index[0]].Tag, strays[jsontext.Pointer("/"+key.Name)] = `json:"-"`, fault
 	}
-	return &narrowBody{reflect.StructOf(fields), strays}
+	return &narrowBody{reflect.PointerTo(reflect.StructOf(fields)), strays}
 }
 
 // decode fills in a pointer to the request.
 func (b *narrowBody) decode(text []byte, into any) error {
-	err := handler.DecodeJSON(text, reflect.NewAt(b.narrowed, reflect.ValueOf(into).UnsafePointer()).Interface())
+	err := handler.DecodeJSON(text, reflect.ValueOf(into).Convert(b.narrowed).Interface())
 	if fault, ok := errors.AsType[*json.SemanticError](err); ok && b.strays[fault.JSONPointer] != nil {
 		return b.strays[fault.JSONPointer]
 	}

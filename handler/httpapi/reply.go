@@ -34,10 +34,11 @@ func Respond(w http.ResponseWriter, status int, reply any) {
 func respond(w http.ResponseWriter, status int, reply any, likely handler.ReplySize) {
 	buffer := getBuffer()
 	defer putBuffer(buffer)
+	copied := max(likely.Bytes-likely.InLongValues, 0)
+	buffer.Grow(copied + copied/4) // the encoder wants a quarter to spare
 	var gaps []gap
 	var err error
-	if likely.LargestItem < longValueBytes {
-		buffer.Grow(likely.Bytes + likely.Bytes/4) // the encoder wants a quarter to spare
+	if likely.InLongValues == 0 {
 		err = api.MarshalWrite(buffer, reply)
 	} else {
 		gaps, err = marshalWithGaps(buffer, reply)

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,10 +18,10 @@ import (
 func TestAReplyWithGapsIsTheSameOnceFilled(t *testing.T) {
 	random, long := rand.New(rand.NewPCG(1, 2)), 0
 	value := func() api.JSON {
-		size := []int{0, 8, longValueBytes - 1, longValueBytes, 5 * longValueBytes}[random.IntN(5)]
+		size := []int{0, 8, handler.LongValueBytes - 1, handler.LongValueBytes, 5 * handler.LongValueBytes}[random.IntN(5)]
 		if size == 0 {
 			return nil
-		} else if size >= longValueBytes {
+		} else if size >= handler.LongValueBytes {
 			long++
 		}
 		ends := [][2]string{{`"\n`, `é"`}, {`[0.`, `]`}, {`{"`, `":0}`}}[random.IntN(3)]
@@ -45,7 +46,7 @@ func TestAReplyWithGapsIsTheSameOnceFilled(t *testing.T) {
 		}
 		plain, filled := httptest.NewRecorder(), httptest.NewRecorder()
 		Respond(plain, http.StatusConflict, reply)
-		respond(filled, http.StatusConflict, reply, handler.ReplySize{LargestItem: longValueBytes})
+		respond(filled, http.StatusConflict, reply, handler.ReplySize{InLongValues: 1})
 		if filled.Body.String() != plain.Body.String() {
 			t.Fatalf("got %.300s, want %.300s", filled.Body, plain.Body)
 		}
@@ -55,15 +56,27 @@ func TestAReplyWithGapsIsTheSameOnceFilled(t *testing.T) {
 	}
 }
 
-func TestALongValueIsReadBackCompactAndOtherwiseAsSent(t *testing.T) {
-	g, text := newGateway(t), strings.Repeat(`\u0041 é`, longValueBytes)
-	if reply := g.send(handler.Named("set"), "note", "", "{\"value\": {\r\n \"text\": \""+text+"\", \"n\": [1.10, 9007199254740993]\n}}", time.Minute); reply.Code != http.StatusOK {
-		t.Fatal(reply.Body)
-	}
-	want := `"value":{"text":"` + text + `","n":[1.10,9007199254740993]}`
-	for _, op := range []string{"get", "query", "history", "class-history", "blame", "why"} {
-		if body := g.send(handler.Named(op), "note", "", "", time.Minute).Body; !api.JSON(body.Bytes()).IsValid() || !strings.Contains(body.String(), want) {
-			t.Errorf("%s gave %.300s", op, body)
+// writes records each write of a reply by itself.
+type writes struct {
+	http.ResponseWriter
+	parts []string
+}
+
+func (w *writes) Write(part []byte) (int, error) {
+	w.parts = append(w.parts, string(part))
+	return len(part), nil
+}
+
+func TestALongValueIsSentByItselfCompactAndOtherwiseAsWritten(t *testing.T) {
+	g, text := newGateway(t), strings.Repeat(`\u0041 é`, handler.LongValueBytes/8)
+	sent, want := "{\r\n \"text\": \""+text+"\", \"n\": [1.10, 9007199254740993]\n}", `{"text":"`+text+`","n":[1.10,9007199254740993]}`
+	g.send(handler.Named("set"), "note", "", `{"value": `+sent+`}`, time.Minute)
+	g.send(handler.Named("append"), "log", "", `{"entry": `+sent+`}`, time.Minute)
+	for _, name := range []string{"get", "query", "entries", "history", "class-history"} {
+		op, reply := handler.Named(name), &writes{ResponseWriter: httptest.NewRecorder()}
+		g.ServeHTTP(reply, httptest.NewRequest(op.Method, pathOf(op, "log"), nil))
+		if body := strings.Join(reply.parts, ""); !api.JSON(body).IsValid() || !slices.Contains(reply.parts, want) {
+			t.Errorf("%s gave, in %d writes, %.300s", name, len(reply.parts), body)
 		}
 	}
 }
