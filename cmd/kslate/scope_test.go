@@ -264,7 +264,11 @@ func TestCursorsAndEventIDsDoNotCountHiddenRows(t *testing.T) {
 		}
 		watch := narrow.watch("")
 		sealed := map[string][]string{}
-		for record, hidden := range map[string]int{"quiet": 0, "busy": 200} {
+		for _, each := range []struct {
+			record string
+			hidden int
+		}{{"quiet", 0}, {"busy", 200}} {
+			record, hidden := each.record, each.hidden
 			alice.put(record, "scratch", "1")
 			alice.bulk(hidden+1, func(i int) string {
 				if i < hidden {
